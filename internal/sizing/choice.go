@@ -20,7 +20,8 @@ const (
 	// minGain is too small to look for, however long the work lasts.
 	minGain = 0.0002
 	// farGain is the gain expected beyond the sizes that have run, whatever those
-	// did: a dip may come before a rise. It ends at farthest times the best size.
+	// did: a dip may come before a rise. It ends at farthest times the best size,
+	// unless the largest sizes are catching up.
 	farGain, farthest = 0.005, 16
 	// The weight of the chance that a limit has risen: where it once stood higher,
 	// where nothing would show a rise, and where the readings would.
@@ -28,8 +29,8 @@ const (
 	// overstep is how far past a failed size the wall is tested for having
 	// risen. It clears the band in which failures are chance.
 	overstep = 1.3
-	// awaitedCost multiplies the cost of a failure that would make callers late.
-	// Such a probe must also promise more than slack.
+	// awaitedCost multiplies the cost of time that would make callers late: a job's
+	// batch, or a failure. Such a probe must also promise more than slack.
 	awaitedCost = 3
 	// stallOdds, times the variance of the clock, is the chance that a size which lost had stalled.
 	stallOdds = 20
@@ -66,7 +67,11 @@ func (c *choice) option(limit float64) option {
 	share, octave := math.Frexp(o.units) // a logarithm, near enough
 	o.price = o.seconds / o.units * (1 + smallBatchBonus*(float64(octave)+2*share))
 	if c.Shared {
-		o.price *= 1 + budgetPenalty*o.seconds/c.Budget.Seconds()
+		penalty := budgetPenalty * o.seconds / c.Budget.Seconds()
+		if c.Awaited {
+			penalty *= awaitedCost
+		}
+		o.price *= 1 + penalty
 	}
 	return o
 }
@@ -162,8 +167,11 @@ func (c *choice) growth(room float64) {
 	if t.seconds(4*c.reach) < seconds*(2-2*math.Sqrt(t.noise)) || len(t.entries) == 1 {
 		factor = 4
 	}
-	if c.reach < farthest*c.best.units {
-		prior = farGain * min(1, jobHorizon/c.horizon)
+	if far := 4 * c.reach; c.reach < farthest*c.best.units || t.trend(len(t.entries)-1, far) < far*c.best.price {
+		prior = farGain
+		if c.Awaited && c.full >= backlog {
+			prior = slack // the best size does not keep up, so a rise is worth far more
+		}
 	}
 	limit := min(max(factor*c.reach, c.next(c.reach, c.size)), room, c.most)
 	if c.filled(limit, c.size) > c.reach {

@@ -3,6 +3,7 @@ package sizing_test
 import (
 	"flag"
 	"math"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -75,6 +76,22 @@ func (d draw) fastPath() world {
 			return 2e-3 * float64(n)
 		}
 		return usual(n, size)
+	}
+	return w
+}
+
+// adapters launches once for each adapter that a batch's items happen to name, so
+// small batches gain little over single items, and their times scatter widely.
+func (d draw) adapters(batches int) world {
+	w, count, launch := d.shaped(batches, nil), math.Round(d.between(8, 64)), d.between(0.005, 0.5)
+	seconds := func(launches float64, n int) float64 { return launch * (launches + float64(n)/60) }
+	w.seconds = func(n int, _ float64) float64 { return seconds(count*(1-math.Pow(1-1/count, float64(n))), n) }
+	w.luck = func(n int) float64 {
+		var named uint64
+		for range n {
+			named |= 1 << d.IntN(int(count))
+		}
+		return seconds(float64(bits.OnesCount64(named)), n) / w.seconds(n, 1)
 	}
 	return w
 }
@@ -238,14 +255,8 @@ var scenarios = []struct {
 		peak := d.between(20, 120)
 		return d.shaped(300, func(n float64) float64 { return max(1, n*n/peak/peak) })
 	}},
-	{"a launch for each adapter", 0.95, func(d draw) world {
-		adapters := d.between(8, 64)
-		w := d.shaped(1000, nil)
-		w.seconds = func(n int, _ float64) float64 {
-			return 0.015*adapters*(1-math.Pow(1-1/adapters, float64(n))) + 2.5e-4*float64(n)
-		}
-		return w
-	}},
+	{"a launch for each adapter", 0.95, func(d draw) world { return d.adapters(1000) }},
+	{"a launch for each adapter, callers only", 0.9, func(d draw) world { w := d.adapters(200); w.awaited = true; return w }},
 	{"items grow, not told", 0.9, func(d draw) world { return d.growing(0.05) }},
 	{"items grow, not told, long launch", 0.88, func(d draw) world { return d.growing(0.3) }},
 	{"items sorted by length, not told", 0.78, onEncoder(func(w *world, d draw, _ float64) {

@@ -27,6 +27,7 @@ type world struct {
 	neighbor func(now float64) float64 // VRAM
 	ceiling  func(now float64) float64 // the units that the scheduler allows; nil: any
 	slowdown func(now float64) float64 // of the whole machine
+	luck     func(items int) float64   // the factor, 1 on average, that the choice of items puts on a batch's time
 
 	noise    float64 // the spread of the log of a batch's time
 	stalls   float64 // the share of batches that take three times as long
@@ -160,6 +161,9 @@ func (r *run) duration(n int, size, need float64) (drawn, mean float64) {
 	seconds, jitter := r.seconds(n, size)*(1+at(r.slowdown, r.now)), math.Exp(r.noise*r.rand.NormFloat64())
 	if r.rand.Float64() < r.stalls {
 		jitter *= 3
+	}
+	if r.luck != nil {
+		jitter *= r.luck(n)
 	}
 	if need > r.high {
 		r.high, seconds = need, seconds*cmp.Or(r.newHigh, 1)

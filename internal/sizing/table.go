@@ -111,9 +111,14 @@ func (t *table) estimate(units float64) (seconds, variance float64) {
 	case at == 0:
 		return t.line(units) * t.entries[0].ratio, t.beyond(t.entries[0].units / units)
 	case at == len(t.entries):
-		top := &t.entries[at-1]
+		// The line stands, unless the largest sizes bend up from it, or are under it and
+		// clearly bend down.
+		top, byTrend := &t.entries[at-1], t.trend(at-1, units)
 		byLine := t.line(units) * top.ratio
-		return max(byLine, t.trend(at-1, units)), t.beyond(units / top.units)
+		if top.ratio < 1 {
+			byLine = min(byLine, byTrend*(1+2*math.Sqrt(top.variance)))
+		}
+		return max(byLine, byTrend), t.beyond(units / top.units)
 	}
 	below, above := &t.entries[at-1], &t.entries[at]
 	way := (units - below.units) / (above.units - below.units)
@@ -200,8 +205,8 @@ func (t *table) add(b timing) {
 	}
 	if held.units > 0 {
 		same, first := rounded(held.units) == rounded(b.units), t.surprise(held)
-		// Beating a size's only time shows no more than that it had stalled.
-		if at, known := t.find(b.units); known && first*miss > 0 && (miss > 0 || t.entries[at].runs >= 2) {
+		// Missing a size's only time shows no more than that it had stalled, or been lucky.
+		if at, known := t.find(b.units); known && first*miss > 0 && t.entries[at].runs >= 2 {
 			t.slow(math.Exp(math.Copysign(min(math.Abs(first), math.Abs(miss)), miss)))
 		}
 		if !same || miss != 0 {
