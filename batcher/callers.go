@@ -17,11 +17,11 @@ type call[In, Out any] struct {
 	done chan struct{}
 	callState[In, Out]
 
-	in   []In
-	out  []Out
-	many bool // errors name the item
+	in    []In
+	extra *extra // nil for a call of one unit, with no tenant, deadline or group
+	out   []Out
+	many  bool // errors name the item
 
-	extra       *extra    // nil for a call of one unit, with no tenant, deadline or group
 	stagedInput heldInput // of the call of the model for a staged input
 	errs        []error   // of each item, for DoEach
 
@@ -235,8 +235,8 @@ func (q *callers[In, Out]) enter(c *call[In, Out]) {
 			return
 		}
 		now := time.Now()
-		q.inbox.drain(true, func(c *call[In, Out]) { q.submit(c, now) })
-		if !q.submit(c, now) || !c.plain() {
+		q.drain(true, now)
+		if !q.submit(c, len(c.in), now) || !c.plain() {
 			return
 		}
 		q.inbox.open(q.model.settings.MaxQueue - q.queue.Len())
@@ -248,13 +248,29 @@ func (q *callers[In, Out]) enter(c *call[In, Out]) {
 }
 
 func (q *callers[In, Out]) collect(last bool, now time.Time) bool {
-	q.inbox.drain(last, func(c *call[In, Out]) { q.submit(c, now) })
+	q.drain(last, now)
 	q.posted = !last
 	return q.posted
 }
 
-func (q *callers[In, Out]) submit(c *call[In, Out], now time.Time) (accepted bool) {
-	request := &sched.Call{Items: len(c.in)}
+// drain submits the calls in the inbox. Other cores wrote them last, so a tight loop
+// reads a few first, and their cache misses overlap.
+func (q *callers[In, Out]) drain(shut bool, now time.Time) {
+	q.inbox.drain(shut, func(calls []*call[In, Out]) {
+		var items [32]int
+		for few := range slices.Chunk(calls, len(items)) {
+			for i, c := range few {
+				items[i] = len(c.in)
+			}
+			for i, c := range few {
+				q.submit(c, items[i], now)
+			}
+		}
+	})
+}
+
+func (q *callers[In, Out]) submit(c *call[In, Out], items int, now time.Time) (accepted bool) {
+	request := &sched.Call{Items: items}
 	if c.extra != nil {
 		request = &c.extra.Call
 	}
@@ -279,8 +295,7 @@ func (q *callers[In, Out]) leave(c *call[In, Out], cause error) {
 		return
 	}
 	q.model.pool.update(func() {
-		now := time.Now()
-		q.inbox.drain(false, func(c *call[In, Out]) { q.submit(c, now) })
+		q.drain(false, time.Now())
 		c.left = !c.over
 		if c.left {
 			q.end(c, cause)

@@ -127,7 +127,7 @@ func (b *inbox[T]) open(room int) {
 
 // drain hands over the calls in the order of their arrival. With shut, no more
 // get in. It runs under the pool's lock.
-func (b *inbox[T]) drain(shut bool, take func(T)) {
+func (b *inbox[T]) drain(shut bool, take func([]T)) {
 	b.mu.Lock()
 	calls := b.arrived
 	b.arrived = b.spare
@@ -135,9 +135,7 @@ func (b *inbox[T]) drain(shut bool, take func(T)) {
 		b.room = 0
 	}
 	b.mu.Unlock()
-	for _, call := range calls {
-		take(call)
-	}
+	take(calls)
 	clear(calls)
 	b.spare = calls[:0]
 }

@@ -108,7 +108,7 @@ func (r *request[Raw, In, Out, Final]) queue(c *stagedInput[Raw, In, Out, Final]
 	described := &extra{Call: c.input.Call(sizes, groups)}
 	inner := &call[In, Out]{in: c.items, out: c.outs, many: true, done: make(chan struct{}, 1), extra: described}
 	inner.pending = len(sizes)
-	if r.pipeline.base.callers.submit(inner, time.Now()) {
+	if r.pipeline.base.callers.submit(inner, len(inner.in), time.Now()) {
 		c.call, inner.stagedInput = inner, c
 	} else {
 		r.answer(inner.err)

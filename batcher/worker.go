@@ -16,9 +16,10 @@ var (
 	errOverran = errors.New("the batch was stopped, since it drove host RAM to critical")
 )
 
-// After a short batch of callers that took less time than a switch of threads, a
-// worker lets others run. They could otherwise come one by one, each with a switch.
-const trivialBatch, gatherBelow = 20 * time.Microsecond, 32
+// trivialBatch is about the time of a switch of threads. After a shorter batch, a
+// worker that finds nothing to do lets callers run before it sleeps. They could
+// otherwise come one by one, each with a switch.
+const trivialBatch = 20 * time.Microsecond
 
 // worker is a device's thread. It asks the scheduler for a task, does it without
 // the lock, and reports how it went.
@@ -41,6 +42,7 @@ type worker struct {
 	cancel      context.CancelCauseFunc
 
 	returned payload // of a batch whose end has been reported
+	gathers  bool    // its latest batch was trivial
 }
 
 func startWorker(p *Pool, d *device) *worker {
@@ -94,6 +96,10 @@ func (w *worker) next() (more bool) {
 		now := time.Now()
 		p.collect(false, now)
 		w.ask(now)
+		w.gathers = w.gathers && w.task.Kind == sched.Idle && len(p.posted) > 0
+		if w.gathers {
+			return
+		}
 		if w.task.Kind == sched.Idle && len(p.posted) > 0 {
 			p.applyEffects()
 			p.collect(true, now)
@@ -145,6 +151,11 @@ func (w *worker) do() {
 	m := w.model
 	switch w.task.Kind {
 	case sched.Idle:
+		if w.gathers {
+			w.gathers = false
+			runtime.Gosched()
+			return
+		}
 		sleep(w.wake, w.task.Until)
 	case sched.Run:
 		w.finish(w.run())
@@ -219,7 +230,7 @@ func (w *worker) run() (r sched.Result, kind Kind) {
 
 func (w *worker) finish(r sched.Result, kind Kind) {
 	p, b := w.pool, &w.batch
-	var report, gather bool
+	var report bool
 	p.update(func() {
 		now := time.Now()
 		if b.Queue.IsJob() { // whether it keeps a canary depends on what waits
@@ -231,7 +242,7 @@ func (w *worker) finish(r sched.Result, kind Kind) {
 			w.owner.storeResults(w.payload, b.Items, r.Bad)
 		}
 		p.applyEffects()
-		gather = !b.Queue.IsJob() && b.Queue.Len() == 0 && r.Took < trivialBatch && len(b.Items) < gatherBelow
+		w.gathers = r.Took < trivialBatch
 		w.owner.moved()
 		w.task, w.returned, w.payload = sched.Task{}, w.payload, nil
 	})
@@ -242,9 +253,6 @@ func (w *worker) finish(r sched.Result, kind Kind) {
 		hook(w.event(r.Err, kind, r.Took, r.Kind == sched.Busy))
 	}
 	w.release()
-	if gather {
-		runtime.Gosched()
-	}
 }
 
 func (w *worker) release() {

@@ -25,7 +25,7 @@ type Call struct {
 // one does not wait for all of a long one. Calls of like length go in order.
 type callers struct {
 	calls   []call // by number
-	vacant  []int32
+	vacant  numbers
 	open    int // calls that have not ended
 	waiting int // their items in flows
 	units   int64
@@ -43,6 +43,25 @@ type callers struct {
 	stale   int  // items in flows whose calls have ended
 	stalled bool // items elsewhere may be of such calls
 	budget  time.Duration
+}
+
+// numbers are used again in the order in which they were given up. Calls that follow
+// one another then lie side by side in memory, which matters with thousands.
+type numbers struct {
+	all  []int32 // from head on
+	head int
+}
+
+func (n *numbers) take() (number int32, ok bool) {
+	if n.head == len(n.all) {
+		return 0, false
+	}
+	number = n.all[n.head]
+	n.head++
+	if 2*n.head > len(n.all) {
+		n.all, n.head = slices.Delete(n.all, 0, n.head), 0
+	}
+	return number, true
 }
 
 type call struct {
@@ -134,11 +153,9 @@ func (q *Queue) Submit(r *Call, now time.Time) (int32, error) {
 		c.forget(t)
 		return 0, err
 	}
-	number := int32(len(c.calls))
-	if last := len(c.vacant) - 1; last >= 0 {
-		number, c.vacant = c.vacant[last], c.vacant[:last]
-	} else {
-		c.calls = append(c.calls, call{})
+	number, reused := c.vacant.take()
+	if !reused {
+		number, c.calls = int32(len(c.calls)), append(c.calls, call{})
 	}
 	if f.units == 0 {
 		t.activate(f)
@@ -334,7 +351,7 @@ func (c *callers) done(it Item) (awaited bool) {
 		c.canary = Item{}
 	}
 	t := own.flow.tenant
-	own.ended, t.calls, c.vacant = true, t.calls-1, append(c.vacant, it.Call)
+	own.ended, t.calls, c.vacant.all = true, t.calls-1, append(c.vacant.all, it.Call)
 	c.forget(t)
 	return awaited
 }
