@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
 	"slices"
 	"time"
 
 	"github.com/batchguard/batchguard/batcher"
 	"github.com/batchguard/batchguard/batcher/child"
 	"github.com/batchguard/batchguard/gpuinfo"
+	"github.com/batchguard/batchguard/memguard/cgroup"
 )
 
 // childCases run a job whose model is in a child, with no Config.Size. The job
@@ -33,6 +35,10 @@ var childCases = []scenario{
 	{
 		name: "child of a user with a limit that is too high", only: "v1", podMiB: 48, mayKill: true,
 		script: `su user -c 'job child-job first 500'`, want: firstItemFails,
+	},
+	{
+		name: "a busy parent outlives children that it kills at the limit", only: "v1", podMiB: 96, mayKill: true,
+		script: `su user -c 'job kill-at-the-limit 40'`, want: `^outlived 40`,
 	},
 }
 
@@ -88,6 +94,23 @@ func childJob(kind string, limitMiB int) {
 	}))
 	check(b.Close())
 	fmt.Printf("finished %d items; failed %v; largest %d; %d kills; %v\n", delivered, failed, largest, kills, time.Since(began).Round(time.Second))
+}
+
+// killAtTheLimit runs children that fill the cgroup at once, while it takes and frees a
+// little memory itself. Some are killed by the kernel, and some at the last moment by the watchdog.
+func killAtTheLimit(children int) {
+	go func() {
+		for range time.Tick(4 * time.Millisecond) {
+			take(1)()
+		}
+	}()
+	s := cgroup.Supervisor{WatchdogOnly: true, KillFirst: true, Limits: cgroup.Limits{Max: 500 * mib}}
+	for range children {
+		if s.Run(exec.Command("job", "take", "200")) == nil {
+			log.Fatal("a child passed the limit")
+		}
+	}
+	fmt.Println("outlived", children)
 }
 
 // childModel takes each batch's memory at once, and answers with its items.

@@ -49,6 +49,8 @@ func job(verb string, args []string) {
 		withoutClone3(args)
 	case "ctrl-c": // COMMAND...
 		ctrlC(args)
+	case "kill-at-the-limit": // CHILDREN
+		killAtTheLimit(number(args[0]))
 	case "count-interrupts":
 		countInterrupts()
 	default:

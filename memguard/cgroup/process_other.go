@@ -57,3 +57,5 @@ func dieWithThread(*exec.Cmd) {}
 
 // killFirst does nothing: only Linux has an OOM killer to tell.
 func killFirst(int) {}
+
+func holdSpare() (free func()) { return func() {} }

@@ -32,7 +32,9 @@ type Supervisor struct {
 	KeepSignals bool
 
 	// KillFirst makes the command the kernel's first choice when memory runs
-	// out around it, so that the supervisor lives. It matters only on Linux.
+	// out around it, so that the supervisor lives. The supervisor also holds
+	// 2 MiB, to live on while a command that it has killed is torn down. It
+	// matters only on Linux.
 	KillFirst bool
 }
 
@@ -76,6 +78,12 @@ func (s Supervisor) Run(cmd *exec.Cmd) (err error) {
 		return err
 	}
 	defer dog.close()
+	if s.KillFirst {
+		dog.freeSpare = holdSpare()
+		if cancel := cmd.Cancel; cancel != nil {
+			cmd.Cancel = func() error { dog.freeSpare(); return cancel() }
+		}
+	}
 	exited, err := launch(in, cmd)
 	if err != nil {
 		return err

@@ -28,10 +28,12 @@ type watchdog struct {
 	// before the command started is not the command's doing.
 	armed  bool
 	killed *OOMError // why the watchdog killed, if it did
+
+	freeSpare func() // see holdSpare
 }
 
 func newWatchdog(in enclosure, s Supervisor) (*watchdog, error) {
-	w := &watchdog{in: in, limit: s.Limits.Max, host: memguard.Shared()}
+	w := &watchdog{in: in, limit: s.Limits.Max, host: memguard.Shared(), freeSpare: func() {}}
 	w.guard = w.host
 	if !s.WatchdogOnly { // at an enclosing cgroup's limit, the kernel acts by itself
 		var err error
@@ -44,6 +46,7 @@ func newWatchdog(in enclosure, s Supervisor) (*watchdog, error) {
 }
 
 func (w *watchdog) close() {
+	w.freeSpare()
 	_ = w.guard.Close()
 	_ = w.host.Close()
 }
@@ -70,6 +73,8 @@ func (w *watchdog) watch(p *os.Process, exited <-chan error, signals <-chan os.S
 			began := time.Now()
 			headroom, stop := w.check()
 			if stop || reaped(p) {
+				w.freeSpare()
+				_ = p.Kill()    // at once, or it would take the spare too
 				_ = w.in.kill() // Run kills once more, and reports that
 				continue
 			}
