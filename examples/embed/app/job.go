@@ -15,8 +15,8 @@ import (
 const jobName = "embed"
 
 type (
-	job    = batcher.Job[line, model.Vector]
-	result = batcher.Result[line, model.Vector]
+	job    = batcher.Job[line, *model.Vector]
+	result = batcher.Result[line, *model.Vector]
 )
 
 // embed runs the job. No batch size appears here or anywhere else.
@@ -83,13 +83,19 @@ func (p *program) embed(ctx context.Context, in input, store checkpoint.Store) (
 }
 
 // batchFunc is the one function that a batcher needs: run this batch on this device.
-func batchFunc(m *model.Model) batcher.Func[line, model.Vector] {
-	return func(ctx context.Context, dev gpuinfo.Device, batch []line) ([]model.Vector, error) {
+// Tens of thousands of results wait for their turn, so they are pointers.
+func batchFunc(m *model.Model) batcher.Func[line, *model.Vector] {
+	return func(ctx context.Context, dev gpuinfo.Device, batch []line) ([]*model.Vector, error) {
 		texts := make([]string, len(batch))
 		for i, l := range batch {
 			texts[i] = l.Value
 		}
-		return m.Embed(ctx, dev, texts)
+		vectors, err := m.Embed(ctx, dev, texts)
+		outs := make([]*model.Vector, len(vectors))
+		for i := range vectors {
+			outs[i] = &vectors[i]
+		}
+		return outs, err
 	}
 }
 

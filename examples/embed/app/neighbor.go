@@ -63,11 +63,11 @@ func (m *sharedModel) room() (limit uint64, crowded bool) {
 }
 
 // around returns fn with the neighbor coming and going between its batches.
-func (m *sharedModel) around(fn batcher.Func[line, model.Vector]) batcher.Func[line, model.Vector] {
+func (m *sharedModel) around(fn batcher.Func[line, *model.Vector]) batcher.Func[line, *model.Vector] {
 	if m.takes == 0 {
 		return fn
 	}
-	return func(ctx context.Context, dev gpuinfo.Device, batch []line) ([]model.Vector, error) {
+	return func(ctx context.Context, dev gpuinfo.Device, batch []line) ([]*model.Vector, error) {
 		if err := m.follow(ctx, dev); err != nil {
 			return nil, batcher.Mark(err, batcher.DeviceLost)
 		}

@@ -18,7 +18,7 @@ import (
 // partial is added to the name of an output until it is complete.
 const partial = ".partial"
 
-type encoder = jobio.Encoder[line, model.Vector]
+type encoder = jobio.Encoder[line, *model.Vector]
 
 // A finisher completes an output. It takes Run's error, and returns that or one
 // that matters more.

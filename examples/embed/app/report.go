@@ -60,7 +60,7 @@ func (r *report) encode(w io.Writer, res result) error {
 	if model.Truncated(res.In.Value) {
 		r.truncated++
 	}
-	r.record = appendRecord(r.record[:0], res.In, &res.Out)
+	r.record = appendRecord(r.record[:0], res.In, res.Out)
 	_, err := w.Write(r.record)
 	return err
 }
