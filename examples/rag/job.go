@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"time"
 
 	"github.com/schollz/progressbar/v3"
 
@@ -94,6 +95,7 @@ func runJob(ctx context.Context, o options, chunks *batcher.Batcher[chunk, embed
 	job.Input = jobio.JSONLines[document](o.input, jobio.DatasetConfig{})
 	job.Output = parquet.ToParts(store, "vectors", func(r batcher.Result[document, []row]) []row { return r.Out }, jobio.OutputConfig{})
 	job.Checkpoint = checkpoint.Config{Store: store, Name: "checkpoint", Fingerprint: o.model}
+	job.Window = 20 * time.Second // sorting more chunks at once pads less, and a kill loses no more than this
 
 	// Counting costs little beside embedding, and finds a bad line at once.
 	for _, err := range job.Input.All(ctx) {

@@ -243,9 +243,14 @@ func (r *Runner) Withdraw() {
 }
 
 // Tight says that the runner's calls take enough of the room to need watching.
-func (r *Runner) Tight(size, units int64) bool {
+func (r *Runner) Tight(size, units int64) bool { return r.over(size, units, 1.0/16) }
+
+// Slight says that they take so little that their cost may grow a hundredfold unseen.
+func (r *Runner) Slight(size, units int64) bool { return !r.over(size, units, 1.0/200) }
+
+func (r *Runner) over(size, units int64, share float64) bool {
 	l := r.cost.ledger
-	return l.last.Known && (l.last.Level > Fine || r.cost.PerUnit(size)*float64(units) > l.spare()/16)
+	return l.last.Known && (l.last.Level > Fine || r.cost.PerUnit(size)*float64(units) > share*l.spare())
 }
 
 // Unmeasured says that the next call is the function's first.

@@ -15,6 +15,9 @@ const (
 	// expected yet or giving up would not move the work to another device.
 	timeoutFactor             = 20
 	shortTimeout, longTimeout = time.Minute, 30 * time.Minute
+	// slightLasts is how long a measurement serves for batches that take next to none
+	// of the host's room. Each sample takes a core from a model that runs on the CPU.
+	slightLasts = 500 * time.Millisecond
 )
 
 // Batch is one call of the function.
@@ -122,10 +125,11 @@ func (b *Batch) watch() {
 	l, s := b.Lane, b.Shape
 	l.watchful = l.runner.Tight(s.Largest, s.Units) || l.runner.Novel(s.Largest, s.Units)
 	grows := b.plan.Reason == sizing.Growing && l.memory.Total > 0 && b.Expected >= Fresh
+	since := b.started.Sub(l.measuredAt)
 	switch {
 	case l.watchful:
 		b.Watch = Closely
-	case grows || b.started.Sub(l.measuredAt) >= readingLasts:
+	case grows || since >= slightLasts || since >= readingLasts && !l.runner.Slight(s.Largest, s.Units):
 		b.Watch = Loosely
 	default:
 		return
