@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -132,6 +133,19 @@ func TestHostRAM(t *testing.T) {
 		_, err := start(t, compute, config{Size: sizeOf, Padded: true}, staged(newHost(t), 0)).Map(t.Context(), all)
 		wantItem(t, err, 90_000)
 		wantText(t, err, "size 500", "host RAM")
+	})
+
+	simulate(t, "batches that take next to none of it are sampled less", func(t *testing.T) {
+		readings := func(bytesPerUnit uint64) int64 {
+			cfg, host := hungry(), newHost(t)
+			cfg.Host, cfg.HostBytesPerUnit = host, bytesPerUnit
+			var count atomic.Int64
+			guard := guardOf(t, probeFunc(func() (memguard.Usage, error) { count.Add(1); return host.Usage() }))
+			_, err := start(t, compute, config{Guard: guard, MaxBatch: 10}, gpufake.New(cfg)).Map(t.Context(), items(5000))
+			must(t, err)
+			return count.Load()
+		}
+		within(t, "readings", readings(gpufake.MiB), 500, readings(32*gpufake.MiB)/2)
 	})
 
 	for name, probe := range map[string]func(stuck <-chan struct{}) error{

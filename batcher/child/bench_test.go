@@ -3,6 +3,7 @@ package child_test
 import (
 	"encoding/json"
 	"errors"
+	"os"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -12,14 +13,14 @@ import (
 	"github.com/batchguard/batchguard/batcher/child"
 )
 
-// compare times two functions in turns, on a locked thread as a device's is, and
+// compare times functions in turns, on a locked thread as a device's is, and
 // returns their medians.
-func compare(b *testing.B, ours, peer func()) (oursTook, peerTook time.Duration) {
+func compare(b *testing.B, fs ...func()) (medians []time.Duration) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	var took [2][]time.Duration
+	took := make([][]time.Duration, len(fs))
 	for b.Loop() {
-		for i, f := range []func(){ours, peer} {
+		for i, f := range fs {
 			for range 20 {
 				began := time.Now()
 				f()
@@ -28,8 +29,10 @@ func compare(b *testing.B, ours, peer func()) (oursTook, peerTook time.Duration)
 		}
 	}
 	b.ReportMetric(0, "ns/op")
-	median := func(d []time.Duration) time.Duration { return slices.Sorted(slices.Values(d))[len(d)/2] }
-	return median(took[0]), median(took[1])
+	for _, times := range took {
+		medians = append(medians, slices.Sorted(slices.Values(times))[len(times)/2])
+	}
+	return medians
 }
 
 // echo returns a round trip through the model that answers with its items.
@@ -59,13 +62,32 @@ func jsonLines[T any](b *testing.B, batch []T) func() {
 	}
 }
 
+// oneByte returns the least that any round trip costs: a byte through cat, on blocking pipes.
+func oneByte(b *testing.B) func() {
+	cmd := exec.Command("cat")
+	in, to, inErr := os.Pipe()
+	from, out, outErr := os.Pipe()
+	cmd.Stdin, cmd.Stdout = in, out
+	must(b, errors.Join(inErr, outErr, cmd.Start()))
+	b.Cleanup(func() { must(b, errors.Join(to.Close(), cmd.Wait(), in.Close(), out.Close(), from.Close())) })
+	from.Fd() // makes it block
+	buf := []byte{0}
+	return func() {
+		_, writeErr := to.Write(buf)
+		_, readErr := from.Read(buf)
+		must(b, errors.Join(writeErr, readErr))
+	}
+}
+
 func BenchmarkBatch(b *testing.B) {
 	batch := slices.Repeat([]string{"a short text"}, 8)
-	ours, peer := compare(b, echo(b, batch), jsonLines(b, batch))
+	took := compare(b, echo(b, batch), jsonLines(b, batch), oneByte(b))
+	ours, peer, floor := took[0], took[1], took[2]
 	b.ReportMetric(ours.Seconds()*1e6, "µs/batch")
 	b.ReportMetric(peer.Seconds()*1e6, "µs/batch-by-hand")
+	b.ReportMetric(floor.Seconds()*1e6, "µs/byte-through-cat")
 	if ours >= 50*time.Microsecond {
-		b.Errorf("a batch takes %v, against %v by hand; the goal is under 50 µs", ours, peer)
+		b.Errorf("a batch takes %v, against %v by hand and %v for a byte through cat; the goal is under 50 µs", ours, peer, floor)
 	}
 }
 
@@ -73,7 +95,8 @@ func BenchmarkBatch(b *testing.B) {
 func BenchmarkTensors(b *testing.B) {
 	const images, numbers = 32, 3 * 224 * 224
 	image := child.Tensor[float32]{Shape: []int{3, 224, 224}, Data: slices.Repeat([]float32{0.1234567}, numbers)}
-	ours, peer := compare(b, echo(b, slices.Repeat([]child.Tensor[float32]{image}, images)), jsonLines(b, [][]float32{image.Data[:numbers/images]}))
+	took := compare(b, echo(b, slices.Repeat([]child.Tensor[float32]{image}, images)), jsonLines(b, [][]float32{image.Data[:numbers/images]}))
+	ours, peer := took[0], took[1]
 	const megabytes = 2 * 4 * numbers / 1e6 // of one image
 	speed := images * megabytes / ours.Seconds()
 	b.ReportMetric(speed, "MB/s")
