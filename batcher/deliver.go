@@ -119,7 +119,7 @@ func (d *deliverer[In, Out]) admit(ctx context.Context, n int) (results []Result
 	switch {
 	case d.runner.Tight(1, units) || d.runner.Novel(1, units):
 		d.watch, d.measuredAt = sched.Closely, now
-	case d.stock.Heavy() || now.Sub(d.measuredAt) > hostPoll:
+	case d.stock.Heavy() || !d.runner.Slight(1, units) || now.Sub(d.measuredAt) > hostPoll:
 		d.watch, d.measuredAt = sched.Loosely, now
 	}
 	d.runner.Begin(&d.claim, hostplan.Call{Size: 1, Units: units, Items: len(results), Stock: d.stock}, now)

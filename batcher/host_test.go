@@ -135,6 +135,22 @@ func TestHostRAM(t *testing.T) {
 		wantText(t, err, "size 500", "host RAM")
 	})
 
+	simulate(t, "a Sink that is charged for a batch beside it soon recovers", func(t *testing.T) {
+		p, calls, began := newTape(t, items(20_000)), 0, time.Now()
+		j := p.job()
+		j.Sink = func(ctx context.Context, results []result) error {
+			calls++
+			if calls == 1 { // the batches grow to their limit meanwhile
+				time.Sleep(time.Second)
+			}
+			time.Sleep(5 * time.Millisecond)
+			return p.sink(ctx, results)
+		}
+		must(t, start(t, compute, config{}, staged(newHost(t), 0)).Run(t.Context(), j))
+		within(t, "calls", calls, 100, 500)
+		within(t, "time", time.Since(began), 18*time.Second, 22*time.Second)
+	})
+
 	simulate(t, "batches that take next to none of it are sampled less", func(t *testing.T) {
 		readings := func(bytesPerUnit uint64) int64 {
 			cfg, host := hungry(), newHost(t)

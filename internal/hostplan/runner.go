@@ -33,8 +33,9 @@ type Runner struct {
 	// The most units in any call, and the most units × size. Estimates for items of
 	// unlike size are too rough to say alone that a call is no larger.
 	mostUnits, mostArea float64
-	// widestCost is the bytes per unit that the calls of the most units surely took. A run of
-	// missed peaks lowers the estimate, and must not let a Sink's call grow fourfold.
+	// widestCost is the bytes per unit that the calls of the most units took. A few missed
+	// peaks lower the estimate fast, and must not let a Sink's call grow fourfold. This falls
+	// slowly, since the bytes may have been those of a batch that began meanwhile.
 	widestCost float64
 	// churn is the share of its cost that such a call takes anew.
 	churn float64
@@ -273,8 +274,8 @@ func (r *Runner) learn(claim *Claim, stayed float64, failed bool) {
 	if claim.units >= 2*r.mostUnits && claim.high < r.kept/16 {
 		r.kept /= 2 // an arena would have grown, so some of it is someone else's
 	}
-	if claim.units > r.mostUnits {
-		r.widestCost = max(claim.low, r.widestCost*r.mostUnits/claim.units)
+	if claim.units >= r.mostUnits {
+		r.widestCost = max(claim.low, r.widestCost*min(slowFall, r.mostUnits/claim.units))
 	}
 	r.mostUnits, r.mostArea = max(r.mostUnits, claim.units), max(r.mostArea, claim.units*claim.size)
 	c.learn(claim, r.mayHaveKept(claim.call.Stock))
