@@ -269,6 +269,7 @@ func (q *callers[In, Out]) drain(shut bool, now time.Time) {
 	})
 }
 
+// submit hands a call to the scheduler. items is len(c.in), which drain has read ahead.
 func (q *callers[In, Out]) submit(c *call[In, Out], items int, now time.Time) (accepted bool) {
 	request := &sched.Call{Items: items}
 	if c.extra != nil {

@@ -42,7 +42,7 @@ type worker struct {
 	cancel      context.CancelCauseFunc
 
 	returned payload // of a batch whose end has been reported
-	gathers  bool    // its latest batch was trivial
+	gathers  bool    // with no task it yields, once, instead of sleeping
 }
 
 func startWorker(p *Pool, d *device) *worker {
@@ -97,7 +97,7 @@ func (w *worker) next() (more bool) {
 		p.collect(false, now)
 		w.ask(now)
 		w.gathers = w.gathers && w.task.Kind == sched.Idle && len(p.posted) > 0
-		if w.gathers {
+		if w.gathers { // it comes straight back, so the inboxes stay open and nobody need wake it
 			return
 		}
 		if w.task.Kind == sched.Idle && len(p.posted) > 0 {

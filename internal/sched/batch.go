@@ -15,9 +15,9 @@ const (
 	// expected yet or giving up would not move the work to another device.
 	timeoutFactor             = 20
 	shortTimeout, longTimeout = time.Minute, 30 * time.Minute
-	// slightLasts is how long a measurement serves for batches that take next to none
-	// of the host's room. Each sample takes a core from a model that runs on the CPU.
-	slightLasts = 500 * time.Millisecond
+	// A measurement serves for this long, and for this many batches, where they take next
+	// to none of the host's room. Each sample takes a core from a model on the CPU.
+	slightLasts, slightBatches = 500 * time.Millisecond, 5
 )
 
 // Batch is one call of the function.
@@ -125,16 +125,19 @@ func (b *Batch) watch() {
 	l, s := b.Lane, b.Shape
 	l.watchful = l.runner.Tight(s.Largest, s.Units) || l.runner.Novel(s.Largest, s.Units)
 	grows := b.plan.Reason == sizing.Growing && l.memory.Total > 0 && b.Expected >= Fresh
-	since := b.started.Sub(l.measuredAt)
+	lasts := readingLasts
+	if b.number-l.measured < slightBatches && l.runner.Slight(s.Largest, s.Units) {
+		lasts = slightLasts
+	}
 	switch {
 	case l.watchful:
 		b.Watch = Closely
-	case grows || since >= slightLasts || since >= readingLasts && !l.runner.Slight(s.Largest, s.Units):
+	case grows || b.started.Sub(l.measuredAt) >= lasts:
 		b.Watch = Loosely
 	default:
 		return
 	}
-	l.measuredAt = b.started
+	l.measuredAt, l.measured = b.started, b.number
 }
 
 // Finish reports the end of the task Run. It returns whether the batch's outputs

@@ -52,6 +52,8 @@ type numbers struct {
 	head int
 }
 
+func (n *numbers) put(number int32) { n.all = append(n.all, number) }
+
 func (n *numbers) take() (number int32, ok bool) {
 	if n.head == len(n.all) {
 		return 0, false
@@ -351,7 +353,8 @@ func (c *callers) done(it Item) (awaited bool) {
 		c.canary = Item{}
 	}
 	t := own.flow.tenant
-	own.ended, t.calls, c.vacant.all = true, t.calls-1, append(c.vacant.all, it.Call)
+	own.ended, t.calls = true, t.calls-1
+	c.vacant.put(it.Call)
 	c.forget(t)
 	return awaited
 }

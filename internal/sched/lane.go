@@ -63,9 +63,10 @@ type Lane struct {
 	readAt     time.Time
 	justRead   bool
 	measuredAt time.Time
-	watchful   bool // its batches are measured closely
-	waits      bool // for host RAM, in this turn
-	short      bool // no room was found since its last reading
+	measured   int64 // the number of that batch
+	watchful   bool  // its batches are measured closely
+	waits      bool  // for host RAM, in this turn
+	short      bool  // no room was found since its last reading
 }
 
 type laneState int

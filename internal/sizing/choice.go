@@ -7,7 +7,7 @@ import (
 
 const (
 	// smallBatchBonus is the share of speed that is given up for a batch half as large.
-	smallBatchBonus = 0.0025
+	smallBatchBonus = 0.004
 	// budgetPenalty is the share of speed that a job gives up rather than take all of
 	// its budget, since callers who come meanwhile wait for it.
 	budgetPenalty = 0.04
@@ -20,9 +20,12 @@ const (
 	// minGain is too small to look for, however long the work lasts.
 	minGain = 0.0002
 	// farGain is the gain expected beyond the sizes that have run, whatever those
-	// did: a dip may come before a rise. It ends at farthest times the best size,
+	// did: a dip may come before a rise. Growth ends at farthest times the best size,
 	// unless the largest sizes are catching up.
 	farGain, farthest = 0.005, 16
+	// queueGain replaces farGain where callers stand in a queue, which only a rise
+	// would end, and the largest size is not clearly slower than the best.
+	queueGain = 0.05
 	// The weight of the chance that a limit has risen: where it once stood higher,
 	// where nothing would show a rise, and where the readings would.
 	fallenWeight, blindWeight, sightedWeight = 1, 0.1, 0.005
@@ -156,7 +159,7 @@ func (c *choice) risen(tested, weight float64) float64 {
 // growth weighs a batch larger than any so far. It should take about twice as
 // long as the largest, so that an overshoot is never costly.
 func (c *choice) growth(room float64) {
-	t, factor, prior := &c.table, 2.0, 0.0
+	t, factor, prior := &c.table, 2.0, farGain
 	seconds := t.seconds(c.reach)
 	// The case for growing rests on the launch, and that on the smallest size. A stall
 	// there would mislead it, so that size is timed again once this costs little.
@@ -167,11 +170,13 @@ func (c *choice) growth(room float64) {
 	if t.seconds(4*c.reach) < seconds*(2-2*math.Sqrt(t.noise)) || len(t.entries) == 1 {
 		factor = 4
 	}
-	if far := 4 * c.reach; c.reach < farthest*c.best.units || t.trend(len(t.entries)-1, far) < far*c.best.price {
-		prior = farGain
-		if c.Awaited && c.full >= backlog {
-			prior = slack // the best size does not keep up, so a rise is worth far more
-		}
+	if far := 4 * c.reach; c.reach >= farthest*c.best.units && t.trend(len(t.entries)-1, far) > (1-slack)*far*c.best.price {
+		return
+	}
+	top := &t.entries[len(t.entries)-1]
+	price := top.cost * min(top.pace, t.pace) // the pace may be wrong
+	if c.Awaited && c.full >= backlog && price < c.best.price*(1+outlier*math.Sqrt(t.noise)) {
+		prior = queueGain
 	}
 	limit := min(max(factor*c.reach, c.next(c.reach, c.size)), room, c.most)
 	if c.filled(limit, c.size) > c.reach {

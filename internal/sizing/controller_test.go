@@ -63,6 +63,26 @@ func TestDurationFollowsSteps(t *testing.T) {
 	}
 }
 
+// Some batches are lucky, as with hits in a cache. That says nothing about other sizes.
+func TestLuckyBatchesLeaveThePaceAlone(t *testing.T) {
+	for seed := range uint64(100) {
+		c, dice := sizing.New(sizing.Limits{MaxItems: 100}), rand.New(rand.NewPCG(seed, 1))
+		run := func(items int, took time.Duration) {
+			c.Succeeded(sizing.Outcome{Shape: sizing.Shape{Items: items, Largest: 1, Units: int64(items)}, Took: took})
+		}
+		run(1, 15*time.Millisecond)
+		run(3, 30*time.Millisecond)
+		run(10, 130*time.Millisecond)
+		for range 3000 {
+			misses := 1 + step01(dice.IntN(10) > 0) + step01(dice.IntN(10) > 0)
+			run(3, time.Duration(15*misses)*time.Millisecond)
+		}
+		if took := c.Duration(10); took > 300*time.Millisecond {
+			t.Errorf("seed %d: 10 items took 130 ms, and are now expected to take %v", seed, took)
+		}
+	}
+}
+
 func TestPlanDoesNotAllocate(t *testing.T) {
 	c := newRun(draw{rand.New(rand.NewPCG(1, 1))}.steps(100), 1).all().ctrl
 	if n := testing.AllocsPerRun(10, func() { c.Plan(sizing.Request{Largest: 1, Budget: time.Second}) }); n > 0 {

@@ -27,6 +27,8 @@ const (
 	maxPace = 1000
 	// memory is the number of batches that the noise looks back on.
 	memory = 32
+	// fewRuns is the number of times below which one stall can spoil a size's mean.
+	fewRuns = 4
 	// cliff is a slowdown that no roughness or noise explains.
 	cliff = 2
 	// offLine is how many times the cost of a unit in a smaller batch puts a size past a
@@ -245,8 +247,9 @@ func (t *table) record(b timing) {
 	if found {
 		e.runs = t.weight(e)
 		miss := math.Log(cost/e.cost) / math.Sqrt(1+1/e.runs)
-		// Delays only ever add time: a far faster batch shows that the mean was a stall.
-		if limit := outlier * math.Sqrt(t.noise); miss < -limit {
+		// Delays only ever add time: a far faster batch shows that a mean of few was a stall.
+		// Against many it was luck, and the usual times would then pass for a slower machine.
+		if limit := outlier * math.Sqrt(t.noise); miss < -limit && e.runs < fewRuns {
 			e.runs = 0
 		} else if miss > limit {
 			cost, e.runs = min(cost, e.cost*math.Exp(2*limit)), max(1, e.runs/2)

@@ -33,8 +33,8 @@ type Supervisor struct {
 
 	// KillFirst makes the command the kernel's first choice when memory runs
 	// out around it, so that the supervisor lives. The supervisor also holds
-	// 2 MiB, to live on while a command that it has killed is torn down. It
-	// matters only on Linux.
+	// 2 MiB to live on while the command is torn down, which it frees at the first
+	// kill or call of cmd.Cancel. It matters only on Linux.
 	KillFirst bool
 }
 

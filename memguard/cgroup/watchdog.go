@@ -74,7 +74,7 @@ func (w *watchdog) watch(p *os.Process, exited <-chan error, signals <-chan os.S
 			headroom, stop := w.check()
 			if stop || reaped(p) {
 				w.freeSpare()
-				_ = p.Kill()    // at once, or it would take the spare too
+				_ = p.Kill()    // at once, before the command can take what was freed
 				_ = w.in.kill() // Run kills once more, and reports that
 				continue
 			}
