@@ -119,7 +119,8 @@ func (d *deliverer[In, Out]) admit(ctx context.Context, n int) (results []Result
 	switch {
 	case d.runner.Tight(1, units) || d.runner.Novel(1, units):
 		d.watch, d.measuredAt = sched.Closely, now
-	case d.stock.Heavy() || !d.runner.Slight(1, units) || now.Sub(d.measuredAt) > hostPoll:
+	case d.stock.Heavy() || now.Sub(d.measuredAt) > hostPoll,
+		len(results) < n || !d.runner.Slight(1, units): // an estimate that holds work back has to be checked
 		d.watch, d.measuredAt = sched.Loosely, now
 	}
 	d.runner.Begin(&d.claim, hostplan.Call{Size: 1, Units: units, Items: len(results), Stock: d.stock}, now)

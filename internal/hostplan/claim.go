@@ -36,6 +36,7 @@ type Claim struct {
 	sampled               float64 // the part of high that readings showed, with no high-water mark
 	headroom, deepestFall float64 // the most during the call, and its deepest fall, but for inputs
 	low                   float64 // bytes per unit that are put down to the calls of this function
+	own                   float64 // the part of low that no other claim can explain
 }
 
 // Begin opens a claim for a call that [Runner.Limit] has allowed.
@@ -128,11 +129,12 @@ func (c *Claim) sample(peak float64) {
 	// A peer that ends may hide the rise, but not that all claims together are in use.
 	ours := l.shown() + peak + l.unexplained - c.lowestUnexplained - (l.claimed - cost.claimed)
 	c.high = max(c.high, min(ours/cost.units*c.units, c.bytes))
+	c.own = max(c.own, min(ours/cost.units, rise/c.units))
 	if c.novel { // its use may hide in the claims of others, who have not taken theirs
 		c.high, c.low = max(c.high, rise), max(c.low, (rise-l.staging.preparing)/cost.units)
 		return
 	}
-	c.low = max(c.low, min(ours/cost.units, rise/c.units))
+	c.low = max(c.low, c.own)
 	c.high = max(c.high, rise-l.reading, c.low*c.units)
 }
 

@@ -33,10 +33,10 @@ type Runner struct {
 	// The most units in any call, and the most units × size. Estimates for items of
 	// unlike size are too rough to say alone that a call is no larger.
 	mostUnits, mostArea float64
-	// widestCost is the bytes per unit that the calls of the most units took. A few missed
-	// peaks lower the estimate fast, and must not let a Sink's call grow fourfold. This falls
-	// slowly, since the bytes may have been those of a batch that began meanwhile.
-	widestCost float64
+	// widestCost is the bytes per unit that the calls of the most units took. Missed peaks
+	// lower the estimate fast, and must not let a Sink's call grow fourfold. It falls slowly
+	// to widestOwn, since the rest may have been a batch that began meanwhile.
+	widestCost, widestOwn float64
 	// churn is the share of its cost that such a call takes anew.
 	churn float64
 	// stays is the bytes per unit that a call leaves behind.
@@ -275,7 +275,9 @@ func (r *Runner) learn(claim *Claim, stayed float64, failed bool) {
 		r.kept /= 2 // an arena would have grown, so some of it is someone else's
 	}
 	if claim.units >= r.mostUnits {
-		r.widestCost = max(claim.low, r.widestCost*min(slowFall, r.mostUnits/claim.units))
+		spread := r.mostUnits / claim.units
+		r.widestOwn = max(min(claim.own, claim.low), r.widestOwn*spread)
+		r.widestCost = max(claim.low, r.widestOwn, r.widestCost*min(slowFall, spread))
 	}
 	r.mostUnits, r.mostArea = max(r.mostUnits, claim.units), max(r.mostArea, claim.units*claim.size)
 	c.learn(claim, r.mayHaveKept(claim.call.Stock))

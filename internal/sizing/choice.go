@@ -7,7 +7,7 @@ import (
 
 const (
 	// smallBatchBonus is the share of speed that is given up for a batch half as large.
-	smallBatchBonus = 0.004
+	smallBatchBonus = 0.0035
 	// budgetPenalty is the share of speed that a job gives up rather than take all of
 	// its budget, since callers who come meanwhile wait for it.
 	budgetPenalty = 0.04
