@@ -3,7 +3,7 @@ module github.com/batchguard/batchguard/batcher/fleet
 go 1.26.0
 
 require (
-	github.com/batchguard/batchguard v0.0.0-20261231222758-f1be6640819a
+	github.com/batchguard/batchguard v0.0.0-20270101011918-487282b36605
 	go.temporal.io/api v1.64.4
 	go.temporal.io/sdk v1.53.0
 	golang.org/x/sync v0.25.0

@@ -3,7 +3,7 @@ module github.com/batchguard/batchguard/batcher/oteltrace
 go 1.26.0
 
 require (
-	github.com/batchguard/batchguard v0.0.0-20261231222758-f1be6640819a
+	github.com/batchguard/batchguard v0.0.0-20270101011918-487282b36605
 	go.opentelemetry.io/otel v1.47.0
 	go.opentelemetry.io/otel/sdk v1.47.0
 	go.opentelemetry.io/otel/trace v1.47.0

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/nats-io/nats.go v1.56.0
-	github.com/batchguard/batchguard v0.0.0-20261231222758-f1be6640819a
+	github.com/batchguard/batchguard v0.0.0-20270101011918-487282b36605
 )
 
 require (

@@ -6,7 +6,7 @@ require (
 	github.com/gomlx/go-huggingface v0.3.5
 	github.com/parquet-go/parquet-go v0.33.0
 	github.com/schollz/progressbar/v3 v3.19.1
-	github.com/batchguard/batchguard v0.0.0-20261231222758-f1be6640819a
+	github.com/batchguard/batchguard v0.0.0-20270101011918-487282b36605
 	github.com/batchguard/batchguard/batcher/jobio/parquet v0.0.0-20261231222800-3db7b940cf76
 	github.com/batchguard/batchguard/examples/ocr v0.0.0-20261231222800-3db7b940cf76
 	github.com/sugarme/tokenizer v0.3.0
