@@ -7,8 +7,8 @@ require (
 	github.com/parquet-go/parquet-go v0.33.0
 	github.com/schollz/progressbar/v3 v3.19.1
 	github.com/batchguard/batchguard v0.0.0-20270101011918-487282b36605
-	github.com/batchguard/batchguard/batcher/jobio/parquet v0.0.0-20261231222800-3db7b940cf76
-	github.com/batchguard/batchguard/examples/ocr v0.0.0-20261231222800-3db7b940cf76
+	github.com/batchguard/batchguard/batcher/jobio/parquet v0.0.0-20270101011919-3384e689af2a
+	github.com/batchguard/batchguard/examples/ocr v0.0.0-20270101011919-3384e689af2a
 	github.com/sugarme/tokenizer v0.3.0
 	github.com/yalue/onnxruntime_go v1.38.0
 	golang.org/x/text v0.44.0
